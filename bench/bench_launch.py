@@ -112,7 +112,9 @@ def milliseconds(seconds: float) -> str:
 
 
 def compare_times(title: str, theirs: float, ours: float) -> Row:
-    return title, milliseconds(theirs), milliseconds(ours), f"{theirs / ours:.1f} times faster"
+    ratio = theirs / ours
+    gain = f"{ratio:.1f} times faster" if ratio >= 1 else f"{1 / ratio - 1:.0%} slower"
+    return title, milliseconds(theirs), milliseconds(ours), gain
 
 
 def start_and_end(title: str, program: Sequence[str]) -> Row:
